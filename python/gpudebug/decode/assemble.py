@@ -44,9 +44,12 @@ def assemble(
     framework = (
         framework
         or speakers.framework_in((*stack, *nested, *created))
-        or speakers.nearest_framework(scene)
+        or speakers.working_framework(scene)
         or next((sign.framework for sign in failure.signs if sign.framework and sign.kind == root.kind), None)
     )
+    # TensorFlow's ops fail with exceptions of its own.
+    if framework is None and not (raised and raised.error_type == "RuntimeError"):
+        framework = speakers.imported_framework(scene)
     dialect = DIALECT_OF.get(framework)
     reason = _sentence(reading, root)
     hit = operands.most_telling(failure)

@@ -171,6 +171,7 @@ _NUMBERED = (
     "[{code}] Call to cu{word} results in",
     "Cuda error: {code}[cuda",
     "(error {code}) due to",
+    "cuda execution failed with error {code}",
     "might have already set an error? Error {code}:",
     "results in CUDA_ERROR_{word} ({code})",
 )

@@ -69,6 +69,8 @@ class Dialect:
     """Like ``marks``, where only the capitals tell it from another framework's text."""
     hints: tuple[str, ...] = ()
     """Like ``marks``, but others write it too, so it counts only in a text with no marks."""
+    banners: tuple[str, ...] = ()
+    """What it prints when it is merely imported. Its marks inside these count only after all else."""
     lead_ins: tuple[str, ...] = ()
     """What precedes the sentence that says what is wrong."""
     error_marks: tuple[str, ...] = ()

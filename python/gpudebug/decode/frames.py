@@ -1,4 +1,4 @@
-"""Read stack frames in every layout that Python, IPython, Rich, pytest and Jittor print."""
+"""Read stack frames in every layout that Python, IPython, Rich, pytest, Jittor and MindSpore print."""
 
 from __future__ import annotations
 
@@ -29,6 +29,7 @@ _LAYOUTS = (
     ),
     ("<FrameSummary", rf"<FrameSummary file (?P<file>[^\n]{{1,500}}?), line {_LINE} in {_FUNCTION}"),
     ("In", rf"(?:Cell|Input)\s+In ?\[(?P<cell>\d{{1,9}})\](?:,\s+line\s+{_LINE})?(?:,\s+in\s+{_FUNCTION})?"),
+    ("In file", rf"# ?\d{{1,4}} In file {_PATH}:{_LINE}"),
     ("File ", rf"File {_PATH}:{_LINE}(?:,\s+in\s+{_FUNCTION})?"),
     (
         "->",
@@ -80,7 +81,7 @@ def _read(match: re.Match[str], text: str, limit: int) -> PrintedFrame:
     frame = Frame(
         file=limits.keep_ends(file, limits.FIELD_CHARACTERS),
         line=int(fields["line"]) if fields.get("line") else line,
-        function=fields["function"] or None,
+        function=fields.get("function") or None,
         cell=int(cell) if cell else None,
         source=source[: limits.FIELD_CHARACTERS] if source and source.strip(".") else None,
         library=stacks.library_of(file),

@@ -11,11 +11,18 @@ _DISAGREES = re.compile(
     r"match|equal|same|expect|compatib|consistent|differ|must|sh(?:ould|all)|require|invalid|wrong|divi[sd]"
     r"|support|(?:can|could) ?not|can't|only|not implemented|\bbut\b|!=|=="
     r"|out[ -]of[ -](?:range|bound)|\binstead\b|exceed|\bneeds?\b|incorrect"
+    r"|\b(?:has|have|supposed) to\b|\bmore than\b"
+    r"|\b(?:may|does|is) not (?:be|have|of|in|start|broadcastable)\b"
 )
 _SUBJECTS: tuple[tuple[Kind, str], ...] = (
     ("shape_mismatch", r"\b(?:axis|dim|dimension) -?\d+ (?:is )?out of (?:range|bounds)"),
     ("shape_mismatch", r"^(?:the )?ax[ie]s\b.{0,40} in (?:the )?range"),
-    ("index_out_of_range", r"\b(?:index|indices|labels?|ids?)\b.{0,80}out[ -]of[ -](?:range|bound)"),
+    (
+        "shape_mismatch",
+        r"(?:\baxis`?|attr\((?:dim|axis)\))(?: = -?\d+)? (?:is |must be )?(?:not )?"
+        r"(?:in|out of) (?:the )?range|range of `?axis\b",
+    ),
+    ("index_out_of_range", r"\b(?:index|indices|labels?|ids?|target)\b.{0,80}out[ -]of[ -](?:range|bound)"),
     ("device_mismatch", r"same (?:device|place|gpu)|different (?:devices|places|gpus)"),
     ("device_mismatch", r"\bcpu\b.{0,40}\b(?:got|received)\b.{0,20}\b(?:cuda|gpu)\b"),
     ("device_mismatch", r"\b(?:cuda|gpu)\b.{0,40}\b(?:got|received)\b.{0,20}\bcpu\b"),
@@ -28,10 +35,23 @@ _SUBJECTS: tuple[tuple[Kind, str], ...] = (
     (
         "shape_mismatch",
         r"shape[sd]?\b(?!=)|(?:^|[ -])dimension|\bn?dims?\b|\bsizes\b|(?:tensor|batch|input)[ _]size"
-        r"|\brank of\b|\brank (?:inconsisten|mismatch)"
-        r"|\b(?:be|is|ha(?:s|ve)|expected|got) rank \d|\brank \d (?:tensor|input|array)"
-        r"|\b\d-?d\b|\bwidth\b.{0,40}\bheight\b|channels\b|\bmatri(?:x|ces)\b"
+        r"|\brank of\b|\brank (?:inconsisten|mismatch)|\b(?:have the same|inputs?) ranks?\b"
+        r"|\b(?:be|is|ha(?:s|ve)|expected|got) rank (?:[<>]?=? ?|at (?:least|most) )\d"
+        r"|\brank \d (?:tensor|input|array)|\b\d-?d\b|\bwidth\b.{0,40}\bheight\b|channels\b"
         r"|_(?:dims?|rank)\b|torch\.size\(|\bdims?_|\brank\(|(?:in|out)putdims?\(",
+    ),
+    # A complaint about shapes often names a dtype in passing, so a dtype's name alone comes after those.
+    (
+        "dtype_mismatch",
+        r"(?<!dtype=)(?<!\(data type: )\b(?:b?float|u?int|complex)(?:8|16|32|64|128)\b(?![\[(])"
+        r"|\b(?:bool(?:ean)?|integral|integer|floating[ -]point|complex|float|half|double)"
+        r" (?:type[ds]?|tensors?|inputs?)\b|\blong (?:type|tensor)|\bgot:? (?:half|double|long|byte)\b"
+        r"|\.dtype=\w+ is not supported",
+    ),
+    (
+        "shape_mismatch",
+        r"\bmatri(?:x|ces)\b|\bbe (?:a vector|square|broadcastable)\b|\.size\(-?\d\)"
+        r"|\b(?:target|axis|incorrect) size\b|\bsize = \[|\bequal division\b",
     ),
 )
 _LIBRARY = r"\b(?:cudnn|cublas|blas|cusolver|cusparse|cufft|curand)(?:dn|lt)?\b"
@@ -67,7 +87,7 @@ _NOT_ABOUT_OPERANDS = re.compile(
     rf"{WRONG_CALL}|argument '\w+'.{{0,20}} must be"
     r"|has no attribute|object (?:is not|cannot be)"
     r"|could not broadcast input array|cannot reshape array of size|inhomogeneous|all the input array"
-    r"|all input arrays|values to unpack|tracer|\bnonetype\b|to satisfy the constraint"
+    r"|all input arrays|values to unpack|\btracer|\bnonetype\b|to satisfy the constraint"
     r"|arrays can be converted to python scalars|^index -?\d+ is out of range$"
     r"|^(?:list|tuple|string) index|not initialized|holds no memory|memory's size is 0"
     r"|as an abstract array"

@@ -15,7 +15,7 @@ from gpudebug.report import Kind, Op, Tensor
 
 _AXIS = r"(?:-?\d{1,24}|\?|None)"
 # A single size in brackets is most often an index or an axis, unless a shape is said to be it.
-_SAID_TO_BE = r"(?:(?<=\) is )|(?<=shape = )|(?<=Size\())"
+_SAID_TO_BE = r"(?:(?<=\) is )|(?<=shape = )|(?<=shape is )|(?<=Size\())"
 _SHAPE = rf"([\[(]{_AXIS}(?:,\s{{0,3}}{_AXIS}){{1,31}},?[\])]|{_SAID_TO_BE}\[{_AXIS}\])"
 _QUOTED_SHAPE = re.compile(
     r"(?:shapes?|dims?|dimensions?|sizes?)\b[^\[\](){}\d]{0,24}(?:(?<!Attr)\(\w{1,20}\)[^\[\](){}\d]{0,12})?"

@@ -17,6 +17,7 @@ from gpudebug.report import Framework
 _LAST_WORD = re.compile(
     r"(?m)^(?:.{0,200}line \d+: +\d+ |\[\d+\]\+? +\d* *)?(?:(Killed|已杀死)|Aborted|已放弃)\b.{0,200}\s*\Z"
 )
+_LINE_UNDER_FRAMES = re.compile(r"[\s.^~]{0,600}.{1,600}")
 _UNUSUAL_EXCEPTION = re.compile(r"[\s^~]*\n([A-Za-z_][\w.]{0,200})(?:: |\n)")
 # As c10, gdb, Google's logger and backtrace_symbols write them.
 _NATIVE_FRAME = re.compile(
@@ -31,8 +32,11 @@ _COMPLAINT = re.compile(
 )
 _WARNING = re.compile(r"^[WI](?:\d{4})? |\[[wi] \d{4} |(?i:warn|fall(?:ing)? ?back)")
 _LOGGERS_LEAD_IN = re.compile(r".{0,400}?:\d{1,6}\] ?")
-# Google's logger aborts the process after a line of this level.
-_FATAL_LINE = re.compile(r"(?m)(?:F\d{4} \d\d:[\d:.]{5,26} {1,9}\d{1,20}|^F) \S{1,300}:\d{1,6}\] ?(.{0,600})")
+# Google's logger aborts the process after a line of level F, which is the level of every failed check.
+_FATAL_LINE = re.compile(
+    r"(?m)(?:(?:F\d{4} \d\d:[\d:.]{5,26} {1,9}\d{1,20}|^F) \S{1,300}:\d{1,6}\] ?"
+    r"|^\S{1,300}:\d{1,6}\] (?=Check failed: ))(.{0,600})"
+)
 _GPU_BUILD = re.compile(r"\.cuh?\b|nvcc|cuda", re.IGNORECASE)
 _LINE = re.compile(r"\S.*")
 _TAIL = 600
@@ -56,6 +60,8 @@ def without_wording(reading: Reading) -> Sign | None:
             is_warning or reading.layout.is_echoed(at)
         ):
             return sign
+    if bare := _bare_message(reading, framework):
+        return bare
     if fatal := _FATAL_LINE.search(text):
         kind = keywords.suggested_kind(fatal[1])
         return Sign(kind or "crash", Hit(*fatal.span(1)), is_known=kind is None)
@@ -65,6 +71,16 @@ def without_wording(reading: Reading) -> Sign | None:
     if complaint := _last_complaint(reading, framework):
         return complaint
     return _broken_traceback(reading, framework) or _native_stack(reading, framework)
+
+
+def _bare_message(reading: Reading, framework: Framework | None) -> Sign | None:
+    """A message that has lost its exception's name still stands right under the frames."""
+    if not (framework and reading.layout.stacks):
+        return None
+    end = reading.layout.stacks[-1].end
+    message = _LINE_UNDER_FRAMES.match(reading.text.original, end)
+    signs = reading.context.signs_of(framework) if message else ()
+    return next((sign for sign in signs if message and end <= sign.hit.start < message.end()), None)
 
 
 def _broken_traceback(reading: Reading, framework: Framework | None) -> Sign | None:

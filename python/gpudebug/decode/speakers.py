@@ -100,12 +100,22 @@ def kind_by_site(stack: Sequence[Frame]) -> Kind | None:
 
 
 def nearest_framework(scene: Scene) -> Framework | None:
+    return working_framework(scene) or imported_framework(scene)
+
+
+def imported_framework(scene: Scene) -> Framework | None:
+    return next((dialect.framework for dialect in DIALECTS if scene.text.first(*dialect.banners)), None)
+
+
+def working_framework(scene: Scene) -> Framework | None:
     """The framework whose mark stands closest to the failure, anywhere in the text."""
+    banners = [hit for dialect in DIALECTS for hit in scene.text.find_any(dialect.banners)]
     marks = [
         (abs(hit.start - scene.anchor), dialect.framework)
         for dialect in DIALECTS
         if dialect.framework
         for hit in scene.text.find_any(dialect.marks + dialect.error_marks)
+        if not any(banner.start <= hit.start < banner.end for banner in banners)
         # XLA keeps TensorFlow's source tree under this name, also inside JAX.
         if dialect.framework != "tensorflow"
         or "external/org_tensorflow" not in scene.text.original[max(hit.start - 30, 0) : hit.end]

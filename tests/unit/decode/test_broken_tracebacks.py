@@ -75,3 +75,15 @@ def test_an_error_may_be_quoted_above_its_traceback():
 def test_an_exception_that_passes_another_on_names_the_framework():
     line = "jax._src.traceback_util.FilteredStackTrace: RuntimeError: the numba bridge gave up"
     assert explain(line).framework == "jax"
+
+
+def test_a_message_under_the_frames_needs_no_exceptions_name():
+    message = "cuSolver internal error\n"
+    assert explain(inside("jax/core.py") + message).kind == "library_error"
+    assert explain(message + inside("jax/core.py")).kind == "other"
+    assert explain(inside("meshkit/core.py") + message).kind == "none"
+
+
+def test_mindspores_compiler_numbers_its_frames():
+    report = explain("# 0 In file /work/net.py:12\n# 1 In file /env/site-packages/mindspore/ops/gate.py:9\n")
+    assert (report.framework, report.surfaced.file, report.surfaced.line) == ("mindspore", "/work/net.py", 12)

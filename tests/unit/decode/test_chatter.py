@@ -136,3 +136,18 @@ def test_a_launchers_script_is_not_where_its_worker_died(script):
 def test_other_processes_may_work_on_after_the_exception_that_ends_the_job(sequel):
     report = explain(CAUGHT + TRAINING + sequel)
     assert (report.kind, report.error_type) == (explain(CAUGHT + sequel).kind, "AttributeError")
+
+
+@pytest.mark.parametrize(
+    "banner",
+    [
+        "I tensorflow/core/platform/cpu_feature_guard.cc:9] This TensorFlow binary is optimized for AVX\n",
+        "E external/local_xla/xla/stream_executor/cuda/cuda_fft.cc:9] Unable to register cuFFT factory\n",
+        "I tensorflow/stream_executor/dso_loader.cc:9] Successfully opened dynamic library libcudart.so\n",
+    ],
+)
+def test_importing_tensorflow_names_it_only_where_nothing_else_could_have_failed(banner):
+    assert explain(banner + "RuntimeError: the window needs a 3D grid").framework == "pytorch"
+    assert explain(banner + SEGFAULT + "#0 0x7f001000 in at::native::gate()").framework == "pytorch"
+    assert explain(banner + "RuntimeError: INTERNAL: CUDA_ERROR_ILLEGAL_ADDRESS").framework == "jax"
+    assert explain(banner + SEGFAULT).framework == "tensorflow"

@@ -156,3 +156,34 @@ def test_paddle_names_its_op_inside_a_sentence():
         "ValueError: (InvalidArgument) The 0th element of 'shape' for expand_v2 op must be greater than 0"
     )
     assert report.op.name == "expand_v2"
+
+
+@pytest.mark.parametrize(
+    ("message", "kind"),
+    [
+        ("the gate expects a floating point input", "dtype_mismatch"),
+        ("the gate needs an int64 matrix", "dtype_mismatch"),
+        ("the gate of int64 values must have 3 dimensions", "shape_mismatch"),
+        ("the gate must be a matrix", "shape_mismatch"),
+        ("the gate cannot reuse float32[4,4]", "other"),
+        ("the name must not be too long", "other"),
+    ],
+)
+def test_a_dtypes_name_counts_unless_it_only_describes_an_operand(message, kind):
+    assert explain(raised_in("jax", f"ValueError: {message}")).kind == kind
+
+
+@pytest.mark.parametrize(
+    ("kernels", "kind"),
+    [
+        ("device='CPU'; T in [DT_FLOAT]\n  device='XLA_CPU'; T in [DT_HALF]", "dtype_mismatch"),
+        ("device='CPU'; T in [DT_FLOAT]\n  device='CPU'; Tidx in [DT_INT32]; T in [DT_HALF]", "other"),
+        ("device='GPU'; T in [DT_FLOAT]", "other"),
+    ],
+)
+def test_a_missing_kernel_is_about_the_dtype_only_if_the_host_has_others(kernels, kind):
+    report = explain(
+        "NotFoundError: Could not find device for node: {{node Gate}} = Gate[T=DT_HALF, Tidx=DT_INT32]\n"
+        f"All kernels registered for op Gate:\n  {kernels}\n [Op:Gate]"
+    )
+    assert (report.framework, report.kind) == ("tensorflow", kind)

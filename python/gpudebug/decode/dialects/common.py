@@ -91,6 +91,7 @@ _SHARED: Wordings = {
         "nvcc.exe' failed with exit",
         "ptxas fatal",
         "ptxas exited with non-zero error code",
+        "catastrophic error: cannot open source file",
         "NVRTC_ERROR",
         "nvrtc: error",
         "unsupported GNU version",

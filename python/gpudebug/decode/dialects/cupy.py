@@ -13,6 +13,7 @@ DIALECT = Dialect(
         ),
         "needs_host": ("Implicit conversion to a NumPy array is not allowed",),
         "device_mismatch": (
+            "Only cupy arrays can be concatenated",
             "Array device must be same as the current device",
             "The device where the array resides ({n}) is different from the current device",
         ),

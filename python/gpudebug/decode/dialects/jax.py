@@ -174,6 +174,7 @@ DIALECT = Dialect(
             "cuSolver has not been initialized",
             "cuBlas internal error",
             "cuSparse internal error",
+            "INTERNAL: the library was not initialized",
         ),
     },
     noise={
@@ -182,6 +183,8 @@ DIALECT = Dialect(
     },
     marks=(
         "UnfilteredStackTrace",
+        "JaxStackTraceBeforeTransformation",
+        'loc("jit(',
         "ShapedArray(",
         "/jax/",
         "\\jax\\",

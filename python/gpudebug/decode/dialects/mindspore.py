@@ -17,6 +17,7 @@ DIALECT = Dialect(
         "broadcast": (".shape and {word}.shape need to broadcast",),
         "matmul": ("the input dimensions must be equal, but got 'x1_col': {a} and 'x2_row': {b}",),
         "channels": ("'C_in' of input 'x' shape divide by parameter 'group'",),
+        "reshape": ("The accumulate of x_shape must be equal to out_shape",),
         "dtype_unsupported": ("Select GPU operator[{op}] fail",),
         "library_error": ("- cusolver Error:", "- cuDNN Error:", "- cuBLAS Error:"),
         "launch_failure": ("Launch kernel failed: {op}",),

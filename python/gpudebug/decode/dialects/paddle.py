@@ -96,6 +96,7 @@ DIALECT = Dialect(
         "checkpoint": (
             "the Program requires a parameter with {} shape of ({shape}{} has a shape of ({shape}",
             "the Program requires a parameter with",
+            "Variable Shape not match",
             "Variable Shape not match, Variable [{}] need tensor with shape {shape} "
             "but load set tensor with shape {shape}",
         ),
@@ -193,6 +194,7 @@ DIALECT = Dialect(
         "dtype_mismatch": (
             "Type promotion only support calculations between",
             "Index holds the wrong type",
+            "Input({word}) holds the wrong type",
             "DataType of Paddle Op must be same",
             "The data_type of input tensor in list isn't consistent",
             "Tensor holds the wrong type",
@@ -264,6 +266,7 @@ DIALECT = Dialect(
             "Expected lbl <",
         ),
         "out_of_memory": ("ResourceExhaustedError", "(ResourceExhausted)"),
+        "rank": ("(OutOfRange) axis is out of range", "(OutOfRange) Attr({word}) is out of range"),
         "index_out_of_range": ("(OutOfRange)", "OutOfRangeError", "Expected ids[i] <", "enforce ids[i] <"),
         "communication_error": ("internal error in RPCClient",),
         "peer_lost": ("TCP send error", "TCP receive error"),
@@ -279,6 +282,8 @@ DIALECT = Dialect(
         "hl_cuda_",
         "hl_gpu_",
         "[SignalInfo: ***",
+        "init.cc:{n}] *** Aborted at",
+        "pir::",
         "of Op({word})",
         "of Operator({word})",
         "But received input[",
@@ -299,6 +304,7 @@ DIALECT = Dialect(
     error_marks=(
         "enforce {} failed, {n}",
         *(f"Error: ({category})" for category in _CATEGORIES),
+        "(at {word}.cc:{n})",
         "(at {}paddle/",
         "(at {}paddle\\",
         "at [{}paddle/",

@@ -195,6 +195,7 @@ DIALECT = Dialect(
             "gloo/transport/{} Connection closed by peer",
             "gloo/transport/{} Connection reset by peer",
             "gloo/transport/{} Read error",
+            "This may indicate a possible application crash on rank {n} or a network set up issue",
         ),
         "timeout": (
             "ProcessGroupNCCL's watchdog got stuck for",
@@ -215,6 +216,8 @@ DIALECT = Dialect(
         ),
         "numerical_error": (
             "to satisfy the constraint {...} but found invalid values: {}nan",
+            # Only a NaN is not real, and the values that follow may be cut or elided.
+            "of distribution {...}to satisfy the constraint Real()",
             "Function '{op}' returned nan values in its",
             "probability tensor contains either {}inf{}nan{} or element < 0",
             "invalid multinomial distribution",
@@ -356,6 +359,12 @@ DIALECT = Dialect(
         "Did you forget to initialize it in __init__()?",
         "unexpected EOF, expected {n} more bytes",
         "NNPACK SpatialConvolution",
+        "The following operation failed in the TorchScript interpreter",
+        "Traceback of TorchScript",
+        "registered at {}.cpp:{n} [backend fallback]",
+        "registered at {}.cpp:{n} [autograd kernel]",
+        "Some elements marked as dirty during the forward method",
+        "of distribution {word}({...}to satisfy the constraint",
     ),
     error_types=(
         "torchdynamo.",

@@ -145,6 +145,7 @@ OPERAND_WORDINGS: Wordings = {
         "returned an invalid gradient at index {n} - got {shape} but expected shape compatible with {shape}",
         "Size does not match at dimension {n} expected index {shape} to be {} self {shape}",
         "Size mismatch between tensors",
+        "to be divisible by downscale_factor",
         "split_with_sizes expects split_sizes to sum exactly to",
         "X1 and X2 must have the same number of columns. X1: {a} X2: {b}",
         "size does not match weight size: got {b} but expected {a}",
@@ -162,6 +163,8 @@ OPERAND_WORDINGS: Wordings = {
         "index out of bounds: 0 <= {word} < {size}",
         "selected index k out of range",
         "k not in range for dimension",
+        "INDICES element is out of DATA bounds, id={index} axis_dim={size}",
+        "Found an invalid max index: {index}",
         "Invalid index in gather",
         "Invalid index in scatter",
     ),
@@ -195,6 +198,10 @@ OPERAND_WORDINGS: Wordings = {
         "Index put requires the source and destination dtypes match",
         "Expected query, key, and value to have the same dtype",
         "to have the same type as tensor for argument",
+        *(
+            f"Error: {dtype} did not match"
+            for dtype in ("Half", "BFloat16", "Float", "Double", "Long", "Int")
+        ),
         "Attempting to unscale FP16 gradients",
         "expected dtype {word} but got dtype",
     ),
@@ -210,6 +217,7 @@ OPERAND_WORDINGS: Wordings = {
     ),
     "dtype_unsupported": (
         "with a bool tensor is not supported",
+        "Expected a floating point or complex tensor as input",
         "value cannot be converted to type {} without overflow",
         "\" not implemented for '{word}'",
         "Got unsupported ScalarType",

@@ -6,7 +6,7 @@ import dataclasses
 import re
 
 from gpudebug import stacks
-from gpudebug.decode import values
+from gpudebug.decode import limits, values
 from gpudebug.decode.dialect import Dialect, Scene
 from gpudebug.facts import Facts, PrintedMemory
 from gpudebug.report import Frame, Op, Table
@@ -24,6 +24,9 @@ _LAYER = (
     'Exception encountered when calling layer "{module}"',
     "Exception encountered when calling layer '{module}'",
 )
+_NO_KERNEL = ("All kernels registered for op", "Registered kernels:")
+_NODE_DTYPE = re.compile(r"\bT=(DT_\w{1,20})")
+_HOST_KERNEL = re.compile(r"device='CPU';((?:(?!device=).){0,1000})")
 _ALLOCATOR_STATS = ("Limit", "InUse", "MaxInUse", "MaxAllocSize", "LargestFreeBlock")
 
 
@@ -51,7 +54,22 @@ def _refine(facts: Facts, scene: Scene) -> Facts:
         asynchronous=facts.asynchronous or in_graph,
         creation_stack=_with_tagged_frame(facts.creation_stack, scene, op.name),
     )
+    if facts.kind == "other" and _lacks_kernel_for_dtype(scene):
+        facts = dataclasses.replace(facts, kind="dtype_mismatch", cause="dtype_unsupported")
     return _with_allocator(facts, scene) if facts.printed_memory else facts
+
+
+def _lacks_kernel_for_dtype(scene: Scene) -> bool:
+    """The same sentence reports an op that needs a GPU. Only its list of kernels tells the two apart."""
+    heading = scene.near(*_NO_KERNEL)
+    if heading is None:
+        return False
+    node = scene.text.original[max(heading.start - limits.MESSAGE_CHARACTERS, scene.start) : heading.start]
+    wanted = _NODE_DTYPE.findall(node)
+    kernels = _HOST_KERNEL.findall("".join(scene.after(heading, limits.LINE_CHARACTERS).split()))
+    listed = [re.search(r"(?:^|;)Tin\[([\w,]*)\]", kernel) for kernel in kernels]
+    taken = {dtype for dtypes in listed if dtypes for dtype in dtypes[1].split(",")}
+    return bool(wanted and taken) and wanted[-1] not in taken
 
 
 def _with_tagged_frame(stack: tuple[Frame, ...], scene: Scene, name: str | None) -> tuple[Frame, ...]:
@@ -112,6 +130,7 @@ DIALECT = Dialect(
             "Inputs have incompatible shapes. Received shapes {shape} and {shape}",
             "Incompatible shapes: {shape} vs. {shape}",
             "required broadcastable shapes",
+            "condition {shape}, then {shape}, and else {shape} must be broadcastable",
         ),
         "concat": (
             "ConcatOp : {} shape[{n}] = {shape} vs. shape[{n}] = {shape}",
@@ -222,6 +241,7 @@ DIALECT = Dialect(
             "indices = {index} is not in [0, {size})",
             "indices[{}] = {} does not index into",
             "slice index {index} of dimension {n} out of bounds",
+            "Trying to access element {index} in a list with {size} elements",
             "segment_ids[{}] = {index} is out of range [0, {size})",
         ),
         "label_range": ("Received a label value of {index} which is outside the valid range of [0, {size})",),
@@ -363,6 +383,27 @@ DIALECT = Dialect(
         "UnimplementedError",
         "InvalidArgumentError",
         "ResourceExhaustedError",
+    ),
+    # TensorBoard and Transformers import TensorFlow into programs that never use it.
+    banners=(
+        "tensorflow/core/platform/cpu_feature_guard.cc",
+        "This TensorFlow binary is optimized",
+        "rebuild TensorFlow with the appropriate compiler flags",
+        "tensorflow/core/util/port.cc",
+        "tensorflow/compiler/tf2tensorrt/utils/py_utils.cc",
+        *(
+            f"{tree}/{{word}}/{source}.cc:{{n}}] {words}"
+            for tree in ("tensorflow", "external/local_xla", "external/local_tsl")
+            for source, words in (
+                ("cudart_stub", ""),
+                ("dso_loader", "Successfully opened dynamic library libcudart"),
+                ("dso_loader", "Could not load dynamic library 'libcudart"),
+                ("dso_loader", "Successfully opened dynamic library cudart"),
+                ("dso_loader", "Could not load dynamic library 'cudart"),
+                ("dso_loader", "Could not load dynamic library 'libnvinfer"),
+                *((f"cuda_{library}", "Unable to register") for library in ("fft", "dnn", "blas")),
+            )
+        ),
     ),
     lead_ins=(
         "{{function_node {}}}",
