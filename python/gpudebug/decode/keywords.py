@@ -90,7 +90,7 @@ _NOT_ABOUT_OPERANDS = re.compile(
     r"|all input arrays|values to unpack|\btracer|\bnonetype\b|to satisfy the constraint"
     r"|arrays can be converted to python scalars|^index -?\d+ is out of range$"
     r"|^(?:list|tuple|string) index|not initialized|holds no memory|memory's size is 0"
-    r"|as an abstract array"
+    r"|as an abstract array|^expected (?:parameter \w+|value argument) \(tensor of"
 )
 
 

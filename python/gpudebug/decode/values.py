@@ -24,6 +24,9 @@ def size(text: str | None) -> int | None:
     printed = _SIZE.match((text or "").lower())
     if not printed or len(printed[1]) > limits.DIGITS + 8:
         return None
+    # A fraction of a byte is a size whose unit was cut off.
+    if re.fullmatch(r"\d+\.\d+", text or ""):
+        return None
     scale = 1 << 10 * " kmgtpe".index(printed[2] or " ")
     if (whole := integer(printed[1])) is not None:
         return whole * scale

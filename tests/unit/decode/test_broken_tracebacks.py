@@ -87,3 +87,16 @@ def test_a_message_under_the_frames_needs_no_exceptions_name():
 def test_mindspores_compiler_numbers_its_frames():
     report = explain("# 0 In file /work/net.py:12\n# 1 In file /env/site-packages/mindspore/ops/gate.py:9\n")
     assert (report.framework, report.surfaced.file, report.surfaced.line) == ("mindspore", "/work/net.py", 12)
+
+
+@pytest.mark.parametrize(("size", "expected"), [("1.50 GiB", 3 << 29), ("1.50 Gi", None), ("1.5", None)])
+def test_a_size_without_its_unit_is_unknown(size, expected):
+    assert explain(f"RuntimeError: CUDA out of memory. Tried to allocate {size}").requested_bytes == expected
+
+
+@pytest.mark.parametrize(("node", "expected"), [("net/gate/_12", None), ("net/gate_12", "net/gate_12")])
+def test_a_node_that_only_waited_for_a_tensor_is_not_the_failed_op(node, expected):
+    op = explain(
+        f"Hint: If you want to see a list of allocated tensors when OOM happens\n[[Node: {node} ="
+    ).op
+    assert (op and op.name) == expected

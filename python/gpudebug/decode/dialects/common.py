@@ -6,8 +6,17 @@ from gpudebug.decode import cuda
 from gpudebug.decode.dialect import Dialect, Wordings
 from gpudebug.decode.dialects import deaths
 
+# JAX runs on TensorFlow's allocator and stream executor.
+ALLOCATOR_DUMP = (
+    "Sum Total of in-use chunks",
+    "total_region_allocated_bytes_:",
+    "bfc_allocator.cc:{n}] InUse at",
+    "bfc_allocator.cc:{n}] Next region of size",
+)
+NO_BLAS = "Attempting to perform BLAS operation using StreamExecutor without BLAS support"
 _SHARED: Wordings = {
     "out_of_memory": (
+        *ALLOCATOR_DUMP,
         "CUDA operation failed: out of memory",
         "Ran out of memory trying to allocate",
         "Status: out of memory",
@@ -128,6 +137,7 @@ _SHARED: Wordings = {
         "cuSolver execution failed",
     ),
     "library_start": (
+        NO_BLAS,
         "dnn != nullptr",
         "DNN library initialization failed",
         "Could not create cudnn handle",

@@ -259,6 +259,7 @@ DIALECT = Dialect(
         "[OP TYPE]:",
         "Failed reason:[f",
         "[Reason]:",
+        "Something wrong... Could you please report this issue?",
         "[JIT Source]:",
         "[Async Backtrace]:",
         "[f {n}:{n}:{n}.{n} {word}:{n}]",

@@ -8,10 +8,13 @@ import re
 from gpudebug import stacks
 from gpudebug.decode import limits, values
 from gpudebug.decode.dialect import Dialect, Scene
+from gpudebug.decode.dialects.common import ALLOCATOR_DUMP, NO_BLAS
 from gpudebug.facts import Facts, PrintedMemory
 from gpudebug.report import Frame, Op, Table
 
 _NODE_TAGS = ("{{node {op}}}", "[[node {op} (defined at", "[[node {op}]]", "[[Node: {op} =")
+# A whole traced function, and a node that the runtime added to carry a tensor between devices.
+_NOT_AN_OP = re.compile(r"^__inference_|/_\d+$")
 _GIVEN = (
     ": expected axis {n} of input shape to have value {a}{}received input with shape {shape}",
     "{}found shape={shape}",
@@ -37,7 +40,7 @@ def _refine(facts: Facts, scene: Scene) -> Facts:
     detected = scene.near("Detected at node")
     is_declared = scene.near("Caused by op") or (tag and detected and tag.end <= detected.start)
     name = tag.get("op") if tag and not (is_declared and op.name) else op.name
-    op = dataclasses.replace(op, name=None if name and name.startswith("__inference_") else name)
+    op = dataclasses.replace(op, name=None if name and _NOT_AN_OP.search(name) else name)
     if listed := scene.near("with input shapes:"):
         shapes = re.match(r"(?:\s*\[[\d,?\s]{0,400}\],?){1,64}", scene.after(listed, 2000))
         found = re.findall(r"\[[^\]]*\]", shapes[0]) if shapes else []
@@ -113,10 +116,6 @@ DIALECT = Dialect(
             "OOM when allocating tensor",
             "Dst tensor is not initialized",
             "Ran out of GPU memory when allocating {requested}",
-            "Sum Total of in-use chunks",
-            "total_region_allocated_bytes_:",
-            "bfc_allocator.cc:{n}] InUse at",
-            "bfc_allocator.cc:{n}] Next region of size",
             "SameWorkerRecvDone unable to allocate output tensor",
             "failed to allocate memory [Op:",
             "RESOURCE_EXHAUSTED: failed to allocate memory",
@@ -290,7 +289,6 @@ DIALECT = Dialect(
             "DNN library is not found",
             "No DNN in stream executor",
             "Fail to find the dnn implementation",
-            "Attempting to perform BLAS operation using StreamExecutor without BLAS support",
             "Blas {word} launch failed",
         ),
         "library_error": (
@@ -377,6 +375,8 @@ DIALECT = Dialect(
         "Select TensorFlow op(s), included in the given model",
     ),
     hints=(
+        *ALLOCATOR_DUMP,
+        NO_BLAS,
         "Non-OK-status:",
         "InternalError: failed initializing StreamExecutor",
         "FailedPreconditionError",
