@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -175,6 +176,8 @@ _NUMBERED = (
     "might have already set an error? Error {code}:",
     "results in CUDA_ERROR_{word} ({code})",
 )
+_ANY_CODE = re.compile(r"(?i)\b(?:error|code|errno|err|status|returned)\W{1,3}(\d{1,3})\b(?![.:]\d)")
+_BESIDE = 40
 _BY_NUMBER = {number: error for error in ERRORS for number in error.numbers}
 
 
@@ -200,7 +203,18 @@ def printed_number(scene: Scene, kind: Kind | None = None) -> int | None:
         number for hit in _by_distance(scene, _NUMBERED) if (number := values.integer(hit.get("code")))
     ]
     fitting = (n for n in numbers if n in _BY_NUMBER and KIND_OF[_BY_NUMBER[n].cause] == kind != "other")
-    return next(fitting, numbers[0] if numbers else None)
+    return next(fitting, numbers[0] if numbers else _number_beside_name(scene, kind))
+
+
+def _number_beside_name(scene: Scene, kind: Kind | None) -> int | None:
+    """Extensions word it as they like, but an error's own number next to its name is no coincidence."""
+    for error in ERRORS:
+        if KIND_OF[error.cause] == kind and (name := scene.near(*_spellings(error))):
+            around = scene.text.original[max(name.start - _BESIDE, 0) : name.end + _BESIDE]
+            for printed in _ANY_CODE.findall(around):
+                if int(printed) in error.numbers:
+                    return int(printed)
+    return None
 
 
 def _by_distance(scene: Scene, templates: tuple[str, ...]) -> list[Hit]:

@@ -24,6 +24,7 @@ _SUBJECTS: tuple[tuple[Kind, str], ...] = (
     ),
     ("index_out_of_range", r"\b(?:index|indices|labels?|ids?|target)\b.{0,80}out[ -]of[ -](?:range|bound)"),
     ("device_mismatch", r"same (?:device|place|gpu)|different (?:devices|places|gpus)"),
+    ("device_mismatch", r"expected .{0,60}(?:is_[gc]pu_place\(|== (?:phi::)?allocationtype::[gc]pu)"),
     ("device_mismatch", r"\bcpu\b.{0,40}\b(?:got|received)\b.{0,20}\b(?:cuda|gpu)\b"),
     ("device_mismatch", r"\b(?:cuda|gpu)\b.{0,40}\b(?:got|received)\b.{0,20}\bcpu\b"),
     ("device_mismatch", r"(?:must|should)(?: not)? be (?:an? |on (?:the )?)?(?:cuda|gpu|cpu|devices?)\b"),
@@ -80,8 +81,9 @@ _FAILURES: tuple[tuple[Kind, str], ...] = (
         r"|\bno (?:\w+ )?(?:cuda|gpus?)\b.{0,20}(?:found|available|detected)",
     ),
     ("compile_error", r"\b(?:runtime|kernel|jit) compilation failed"),
-    ("launch_failure", r"(?:kernel launch|launch kernel) failed|failed to launch (?:\w+ )?kernel"),
 )
+# It goes on to name the dimensions of a grid, which are no tensor's.
+_LAUNCH = re.compile(r"(?:kernel launch|launch kernel) failed|failed to launch (?:\w+ )?kernel")
 # Python's own complaints about a call, and NumPy's, mention shapes and dtypes as well.
 _NOT_ABOUT_OPERANDS = re.compile(
     rf"{WRONG_CALL}|argument '\w+'.{{0,20}} must be"
@@ -98,5 +100,6 @@ def suggested_kind(message: str) -> Kind | None:
     words = " ".join(message.split()).lower()
     # Keras borrows this sentence from NumPy, and only its capital tells them apart.
     is_foreign = _NOT_ABOUT_OPERANDS.search(words) or message.startswith("operands could not")
-    subjects = _SUBJECTS if _DISAGREES.search(words) and not is_foreign else ()
-    return next((kind for kind, subject in (*subjects, *_FAILURES) if re.search(subject, words)), None)
+    launch: Kind | None = "launch_failure" if _LAUNCH.search(words) else None
+    subjects = _SUBJECTS if _DISAGREES.search(words) and not (is_foreign or launch) else ()
+    return next((kind for kind, subject in (*subjects, *_FAILURES) if re.search(subject, words)), launch)

@@ -108,7 +108,7 @@ class Reading:
         if kinds and not aborted:
             return
         sign = self.context.sign(raised, suspects)
-        if sign and (sign.is_known or not aborted):
+        if sign and (sign.is_known or sign.kind != "other" or not aborted):
             if not raised.error_type and self.layout.is_logged(sign.hit.start):
                 sign = dataclasses.replace(sign, weight=Weight.LOGGED)
             self.signs = sorted([*self.signs, sign], key=lambda sign: sign.hit.start)

@@ -268,7 +268,7 @@ DIALECT = Dialect(
         "out_of_memory": ("ResourceExhaustedError", "(ResourceExhausted)"),
         "rank": ("(OutOfRange) axis is out of range", "(OutOfRange) Attr({word}) is out of range"),
         "index_out_of_range": ("(OutOfRange)", "OutOfRangeError", "Expected ids[i] <", "enforce ids[i] <"),
-        "communication_error": ("internal error in RPCClient",),
+        "communication_error": ("internal error in RPCClient", "at [{}/nccl_helper.h:{n}]"),
         "peer_lost": ("TCP send error", "TCP receive error"),
         "shape_mismatch": ("ShapeError:", "Expected x_dims[", "Invalid shape is given"),
         "dtype_unsupported": (

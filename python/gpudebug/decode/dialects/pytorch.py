@@ -202,6 +202,7 @@ DIALECT = Dialect(
             "Some NCCL operations have failed or timed out",
             "due to ProcessGroupNCCL watchdog hang",
             "Watchdog caught collective operation timeout",
+            "Exception raised from checkTimeout at",
             "gloo/transport/{} Timed out waiting",
             "Timed out initializing process group",
             "failed to pass monitoredBarrier",
@@ -322,6 +323,7 @@ DIALECT = Dialect(
         "failed to synchronize",
     ),
     error_marks=(
+        "throwing an instance of 'c10::",
         "RuntimeError: at::cuda::",
         '.dll" or one of its dependencies',
         "cannot perform reduction function {word} on tensor with no elements",
@@ -388,7 +390,8 @@ DIALECT = Dialect(
     figures=(
         "tried to allocate {requested}",
         "Requested : {requested} Device limit",
-        "{capacity} total capacity",
+        "{capacity} total capac",
+        "(GPU {n}; {capacity} total",
         "total capacity of {capacity}",
         "total capacty of {capacity}",
         "Device limit : {capacity}",
