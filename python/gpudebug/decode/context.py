@@ -138,7 +138,10 @@ class Context:
 
     def _own_words(self, raised: Raised) -> Hit:
         """The sentence of a message that says what is wrong, past any stack or preamble."""
-        inside = [stack for stack in self._layout.stacks if raised.start <= stack.start < raised.end]
+        # TensorFlow's node tag closes its message, so a stack after the tag leads to no other.
+        tag = self._text.original.find("[[", raised.message_start, raised.end)
+        limit = raised.end if tag < 0 else tag
+        inside = [stack for stack in self._layout.stacks if raised.start <= stack.start < limit]
         starts = [raised.message_start, *(stack.end for stack in inside if stack.role == Role.CREATED)][:2]
         starts += [hit.end for hit in self._lead_ins if raised.start <= hit.start < raised.end]
         start = max(starts)

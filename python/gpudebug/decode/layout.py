@@ -108,6 +108,8 @@ _LOG_LINE = re.compile(
     r"(?<!\S)[WEI](?:\d{4}\s[\d:.]{8,26}\s{1,9}\d{1,20})?\s\S{1,300}:\d{1,6}\]"
     r"|\[[wi] \d{4} |\[W\d{0,4} |Warning:|\bWARN(?:ING)?\b"
 )
+# TensorFlow closes a creation stack with this, which still shows where the heading was cut off.
+_NODE_UNDER_FRAMES = re.compile(r"[\s.]{0,80}Node: '")
 _PYTHON_WARNING = re.compile(r"\b[A-Z][A-Za-z]{1,60}Warning: ")
 # Python echoes the call that warned, which shows where a warning of several lines ends.
 _WHOLE_WARNING = re.compile(r"Warning:\s(?:(?!Warning:|Traceback).){0,600}?\bwarn\(", re.S)
@@ -212,6 +214,8 @@ class Layout:
             # Some releases of the debugger print the usual order after all.
             if ends == [True, False] and self.text.startswith(_DEBUGGER, stack.start):
                 stack.innermost_first = False
+            if stack.printed and stack.role == Role.RAISED and _NODE_UNDER_FRAMES.match(self.text, stack.end):
+                stack.role = Role.CREATED
         return [stack for stack in result if stack.printed]
 
     def _positions(self, literal: str) -> list[int]:

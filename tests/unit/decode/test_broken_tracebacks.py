@@ -100,3 +100,8 @@ def test_a_node_that_only_waited_for_a_tensor_is_not_the_failed_op(node, expecte
         f"Hint: If you want to see a list of allocated tensors when OOM happens\n[[Node: {node} ="
     ).op
     assert (op and op.name) == expected
+
+
+def test_tensorflows_node_closes_a_creation_stack_that_has_lost_its_heading():
+    report = explain("File \"net.py\", line 7, in build\nNode: 'gate'\nUNKNOWN: JIT compilation failed.")
+    assert (report.origin.file, report.origin.line, report.surfaced) == ("net.py", 7, None)

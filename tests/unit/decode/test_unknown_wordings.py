@@ -187,3 +187,11 @@ def test_a_missing_kernel_is_about_the_dtype_only_if_the_host_has_others(kernels
         f"All kernels registered for op Gate:\n  {kernels}\n [Op:Gate]"
     )
     assert (report.framework, report.kind) == ("tensorflow", kind)
+
+
+def test_a_message_is_read_above_its_creation_stack_too():
+    report = explain(
+        "InvalidArgumentError: the gate's dimensions do not match\n [[node gate]]\n\n"
+        "Original stack trace for 'gate':\n  File \"net.py\", line 7, in build\n    gate(x)\n"
+    )
+    assert (report.kind, report.origin.line) == ("shape_mismatch", 7)

@@ -122,6 +122,12 @@ def test_a_creation_stack_is_known_without_its_heading(inner, error):
     [
         ("RuntimeError: Expected 4D tensor, but got input of size: [3,8,8,]", [(3, 8, 8)]),
         (
+            "ValueError: vmap got inconsistent sizes for array axes to be mapped:\n"
+            "* one axis had size 4: axis 0 of argument x of type float32[4,2];\n"
+            "* one axis had size 5: axis 0 of argument args[0] of type bool[5]",
+            [(4, 2), (5,)],
+        ),
+        (
             "TypeError: Cannot concatenate arrays with different numbers of dimensions: "
             "got (2, 3, 4), (2, 4).",
             [(2, 3, 4), (2, 4)],
@@ -222,3 +228,10 @@ def test_tensorflows_false_alarm_is_no_failure_and_lends_no_node():
     assert explain(alarm).kind == "none"
     report = explain(f"{alarm}InternalError: No algorithm worked!")
     assert (report.kind, report.op) == ("library_error", None)
+
+
+def test_jittors_swap_names_the_var_that_found_no_room():
+    report = explain(
+        "[w 0101 10:00:00.0 60 swap.cc:9] unable to alloc var Var(7:1:2:i0,float16,gate,0)[4,8,]"
+    )
+    assert (report.framework, report.kind, report.requested_bytes) == ("jittor", "out_of_memory", 64)

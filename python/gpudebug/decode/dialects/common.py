@@ -163,7 +163,7 @@ _SHARED: Wordings = {
         "failed to alloc {requested} on host: CUDA_ERROR",
     ),
     "configuration": ("CUDA kernel launch blocks must be positive",),
-    "architecture": ("hipErrorNoBinaryForGpu",),
+    "architecture": ("hipErrorNoBinaryForGpu", "FATAL: this function is for sm{n}, but was built for sm"),
 }
 _TABLES = (cuda.wordings(), _SHARED, deaths.WORDINGS)
 
@@ -217,6 +217,7 @@ DIALECT = Dialect(
             "compilation terminated",
             "({n}): error:",
             "({n}): error C{n}:",
+            "({n}): fatal error C{n}:",
             ":{n}:{n}: error:",
             ":{n}:{n}: fatal error:",
             "collect2: error",

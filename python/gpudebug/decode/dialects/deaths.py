@@ -45,6 +45,8 @@ _CORRUPT_MEMORY = (
     "malloc: *** error for object",
     "ERROR: AddressSanitizer:",
     "exception: access violation",
+    # Visual Studio's debugger says the rest in the user's language.
+    ": 0xC0000005:",
 )
 
 

@@ -104,6 +104,8 @@ DIALECT = Dialect(
             "Executable expected shape {word}{shape}{}got incompatible shape {word}{shape}",
             "operand dimension sizes must either be 1",
             "map got inconsistent sizes for array axes to be mapped",
+            "map got inconsistent sizes for array axes to be mapped:"
+            "{}of type {word}{shape};{}of type {word}{shape}",
             "map got inconsistent sizes for array axes to be mapped: "
             "arg 0 has shape {shape} {}arg 1 has shape {shape}",
             "map got inconsistent sizes for array axes to be mapped: "
@@ -121,7 +123,11 @@ DIALECT = Dialect(
             "op requires the same element type for all operands",
         ),
         "integer_needed": ("Indexer must have integer or boolean type",),
-        "dtype_unsupported": ("does not accept dtype", "requires real- or complex-valued inputs"),
+        "dtype_unsupported": (
+            "JAX only supports number and bool dtypes",
+            "does not accept dtype",
+            "requires real- or complex-valued inputs",
+        ),
         "device_mismatch": (
             "Received incompatible devices for",
             "Received incompatible devices for {}of {op} with shape {word}{shape} and "

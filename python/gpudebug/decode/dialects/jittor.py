@@ -236,6 +236,7 @@ DIALECT = Dialect(
     },
     noise={
         "old_driver": ("Unsupport cuda driver version:",),
+        "out_of_memory": ("unable to alloc var Var({word},{dtype},{}){output}",),
         "other": ("=== display_memory_info ===",),
         "checkpoint": (
             "load parameter {module} failed: expect the shape of {word} to be {shape}, but got {shape}",
@@ -253,7 +254,7 @@ DIALECT = Dialect(
         ),
     ),
     error_marks=(
-        "Wrong inputs arguments, Please refer to examples",
+        "Wrong inputs arguments, Please",
         "Execute fused operator(",
         "Execute operator(",
         "[OP TYPE]:",

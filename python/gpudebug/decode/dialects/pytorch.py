@@ -12,7 +12,7 @@ from gpudebug.report import Kind
 
 # Old tensor types join a device and a dtype in one name, so one sentence reports both kinds of mismatch.
 _TENSOR_TYPE = re.compile(
-    r"torch\.(cuda\.)?\w+Tensor|(CUDA|MPS|XPU|CPU)[A-Z]\w+Type|backend (CUDA|CPU)"
+    r"torch\.(cuda\.)?\w+Tensor|(CUDA|MPS|XPU|CPU)[A-Z]\w+(?:Type|Tensor)|backend (CUDA|CPU)"
     r"|device (cuda:\d+|cpu) and dtype"
 )
 
@@ -286,7 +286,11 @@ DIALECT = Dialect(
         "device_number": ("Invalid device id",),
     },
     noise={
-        "architecture": ("is not compatible with the current PyTorch installation",),
+        "architecture": (
+            "is not compatible with the current PyTorch installation",
+            "with CUDA capability sm_{n} is not compatible with",
+            "does not include kernels for this GPU",
+        ),
         "no_device": ("UserWarning: CUDA initialization: {...}(Triggered internally",),
     },
     marks=(

@@ -280,6 +280,7 @@ DIALECT = Dialect(
         "compile_error": (
             "JIT compilation failed",
             'Setting up TensorFlow plugin "{word}": {...}Compiling{}Failed!',
+            'Setting up TensorFlow plugin "{word}": Preprocessing... Failed!',
             "Detected unsupported operations when trying to compile graph",
         ),
         "library_start": (
@@ -332,6 +333,7 @@ DIALECT = Dialect(
         "no_device": (
             "Could not load dynamic library 'libcuda.so",
             "Could not load dynamic library 'nvcuda.dll",
+            "Couldn't open CUDA library libcuda.so",
         )
     },
     marks=(
