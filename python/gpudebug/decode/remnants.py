@@ -35,7 +35,7 @@ _LOGGERS_LEAD_IN = re.compile(r".{0,400}?:\d{1,6}\] ?")
 # Google's logger aborts the process after a line of level F, which is the level of every failed check.
 _FATAL_LINE = re.compile(
     r"(?m)(?:(?:F\d{4} \d\d:[\d:.]{5,26} {1,9}\d{1,20}|^F) \S{1,300}:\d{1,6}\] ?"
-    r"|^\S{1,300}:\d{1,6}\] (?=Check failed: ))(.{0,600})"
+    r"|^ {0,12}\S{1,300}:\d{1,6}\]\s(?=Check\sfailed:))(.{0,600})"
 )
 _GPU_BUILD = re.compile(r"\.cuh?\b|nvcc|cuda", re.IGNORECASE)
 _LINE = re.compile(r"\S.*")

@@ -251,6 +251,7 @@ DIALECT = Dialect(
         "meta_optimizer.cc:{n}] {word} failed:",
     ),
     error_marks=(
+        "cuda execution failed with error",
         "Non-OK-status:",
         "RET_CHECK failure (external/",
     ),
