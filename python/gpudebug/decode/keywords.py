@@ -16,12 +16,8 @@ _DISAGREES = re.compile(
 )
 _SUBJECTS: tuple[tuple[Kind, str], ...] = (
     ("shape_mismatch", r"\b(?:axis|dim|dimension) -?\d+ (?:is )?out of (?:range|bounds)"),
-    ("shape_mismatch", r"^(?:the )?ax[ie]s\b.{0,40} in (?:the )?range"),
-    (
-        "shape_mismatch",
-        r"(?:\baxis`?|attr\((?:dim|axis)\))(?: = -?\d+)? (?:is |must be )?(?:not )?"
-        r"(?:in|out of) (?:the )?range|range of `?axis\b",
-    ),
+    ("shape_mismatch", r"^(?:the )?ax[ie]s\b.{0,40} in (?:the )?range|range of `?axis\b"),
+    ("shape_mismatch", r"\baxis`?(?: = -?\d+)? (?:is |must be )?(?:not )?(?:in|out of) (?:the )?range"),
     ("index_out_of_range", r"\b(?:index|indices|labels?|ids?|target)\b.{0,80}out[ -]of[ -](?:range|bound)"),
     ("device_mismatch", r"same (?:device|place|gpu)|different (?:devices|places|gpus)"),
     ("device_mismatch", r"expected .{0,60}(?:is_[gc]pu_place\(|== (?:phi::)?allocationtype::[gc]pu)"),

@@ -79,8 +79,8 @@ def _bare_message(reading: Reading, framework: Framework | None) -> Sign | None:
         return None
     end = reading.layout.stacks[-1].end
     message = _LINE_UNDER_FRAMES.match(reading.text.original, end)
-    signs = reading.context.signs_of(framework) if message else ()
-    return next((sign for sign in signs if message and end <= sign.hit.start < message.end()), None)
+    under = range(end, message.end() if message else end)
+    return next((sign for sign in reading.context.signs_of(framework) if sign.hit.start in under), None)
 
 
 def _broken_traceback(reading: Reading, framework: Framework | None) -> Sign | None:

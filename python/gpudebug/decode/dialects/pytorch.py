@@ -394,7 +394,7 @@ DIALECT = Dialect(
     figures=(
         "tried to allocate {requested}",
         "Requested : {requested} Device limit",
-        "{capacity} total capac",
+        "{capacity} total capacity",
         "(GPU {n}; {capacity} total",
         "total capacity of {capacity}",
         "total capacty of {capacity}",

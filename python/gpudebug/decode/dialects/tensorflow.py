@@ -394,17 +394,14 @@ DIALECT = Dialect(
         "tensorflow/core/util/port.cc",
         "tensorflow/compiler/tf2tensorrt/utils/py_utils.cc",
         *(
-            f"{tree}/{{word}}/{source}.cc:{{n}}] {words}"
+            f"tensorflow/{{word}}/dso_loader.cc:{{n}}] {{word}} dynamic library {quote}{library}"
+            for quote in ("", "'")
+            for library in ("libcudart", "cudart", "libnvinfer")
+        ),
+        *(
+            f"{tree}/{{word}}/{line}"
             for tree in ("tensorflow", "external/local_xla", "external/local_tsl")
-            for source, words in (
-                ("cudart_stub", ""),
-                ("dso_loader", "Successfully opened dynamic library libcudart"),
-                ("dso_loader", "Could not load dynamic library 'libcudart"),
-                ("dso_loader", "Successfully opened dynamic library cudart"),
-                ("dso_loader", "Could not load dynamic library 'cudart"),
-                ("dso_loader", "Could not load dynamic library 'libnvinfer"),
-                *((f"cuda_{library}", "Unable to register") for library in ("fft", "dnn", "blas")),
-            )
+            for line in ("cudart_stub.cc", "cuda_{word}.cc:{n}] Unable to register")
         ),
     ),
     lead_ins=(
